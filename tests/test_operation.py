@@ -92,7 +92,8 @@ def test_one_bad_file_fails_alone_and_the_inputs_and_home_are_left_untouched(tmp
 
 
 def test_a_user_without_an_account_or_home_can_index_a_dataset(tmp_path):
-    (dataset(tmp_path / "bids") / "sub-01").mkdir()
+    (dataset(tmp_path / "bids") / "sub-01/anat").mkdir(parents=True)
+    (tmp_path / "bids/sub-01/anat/sub-01_part-phase_T1w.nii").touch()
     code = "import os, pwd; os.environ.pop('HOME'); pwd.getpwuid = {}.__getitem__; import bids_app.cli as c; c.main()"
     done = subprocess.run(
         [sys.executable, "-c", code, tmp_path / "bids", tmp_path / "out", "participant"], capture_output=True

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,10 @@ class VolumeTable:
     visits: pd.DataFrame
     """participant_id, session_id, tiv_ml, scan and flags."""
     values: np.ndarray
+
+    @cached_property
+    def rows_of(self) -> dict[str, np.ndarray]:
+        return dict(self.visits.groupby("participant_id").indices)
 
 
 def read_features(path: Path) -> VolumeTable:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bids_app.dataset.files import read_json, read_sidecar, sidecar_path
 from bids_app.dataset.names import parse_name, stem
-from bids_app.dataset.raw import inherited_metadata, person_files, person_folders
+from bids_app.dataset.raw import inherited_metadata, person_files, person_folders, sidecars_in
 from bids_app.dataset.records import read_records
 from bids_app.dataset.scans import Filter, Scan
 from bids_app.errors import DataError, MissingInputError
@@ -24,7 +24,7 @@ class Derivatives:
     def __init__(self, root: Path, labels: Collection[str]) -> None:
         if not root.is_dir():
             raise MissingInputError(f"the --derivatives folder {root} does not exist")
-        self.root = root
+        self.root, self._top = root, sidecars_in(root)
         description = root / "dataset_description.json"
         about = read_json(description) if description.exists() else {}
         tools = about.get("GeneratedBy") or [about.get("PipelineDescription", {})]
@@ -73,7 +73,7 @@ class Derivatives:
         variant = stem({key: entities[key] for key in _VARIANT if key in entities and kind == "series"})
         scan = Scan(kind, stem(entities, _DERIVED), str(path.relative_to(self.root)), files, atlas=atlas)
         try:
-            metadata = inherited_metadata(self.root, path) if kind != "tissues" else {}
+            metadata = inherited_metadata(self.root, path, self._top) if kind != "tissues" else {}
         except DataError as error:
             return replace(scan, problem=str(error))
         origin = metadata.get("Pipeline") if self.tool == "brainsage" else None

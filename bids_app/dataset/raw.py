@@ -11,6 +11,8 @@ from bids_app.dataset.names import parse_name, stem
 from bids_app.dataset.scans import Filter, Scan
 from bids_app.errors import DataError, MissingInputError, NotBidsError
 
+_DATATYPES = {"T1w": "anat", "bold": "func"}
+
 
 def check_dataset(root: Path, skip_description: bool) -> None:
     if not root.is_dir():
@@ -32,16 +34,34 @@ def person_files(root: Path, person: str) -> list[Path]:
     return sorted(found)
 
 
-def inherited_metadata(root: Path, path: Path) -> dict[str, Any]:
-    """The sidecars that apply to a file by BIDS inheritance, the nearest and most specific last."""
+def sidecars_in(folder: Path) -> list[Path]:
+    return [folder / name for name in sorted(os.listdir(folder)) if name.endswith(".json") and name[0] != "."]
+
+
+def inherited_metadata(root: Path, path: Path, top: list[Path] | None = None) -> dict[str, Any]:
+    """The sidecars that apply to a file by BIDS inheritance, the nearest and most specific last.
+
+    `top` is `sidecars_in(root)`, for callers who would list thousands of people's folders for every file.
+    """
     entities, suffix = parse_name(path.name)
     metadata: dict[str, Any] = {}
     for folder in reversed(path.relative_to(root).parents):
-        sidecars = [(parse_name(p.name), p) for p in sorted((root / folder).glob(f"*{suffix}.json"))]
+        found = sidecars_in(root / folder) if top is None or folder.parts else top
+        sidecars = [(parse_name(sidecar.name), sidecar) for sidecar in found]
         for (own, kind), sidecar in sorted(sidecars, key=lambda pair: len(pair[0][0])):
-            if kind == suffix and own.items() <= entities.items() and sidecar.name[0] != ".":
+            if kind == suffix and own.items() <= entities.items():
                 metadata |= read_json(sidecar)
     return metadata
+
+
+def raw_visits(root: Path, person: str) -> set[tuple[str, str]]:
+    """The datatypes and sessions in which a person may have scans, by file names alone: far quicker than indexing."""
+    names = (parse_name(path.name) for path in person_files(root, person) if ".nii" in path.suffixes)
+    return {
+        (_DATATYPES[kind], f"ses-{entities['ses']}" if "ses" in entities else "")
+        for entities, kind in names
+        if kind in _DATATYPES
+    }
 
 
 def _index(root: Path, person: str) -> list[Path]:
@@ -50,7 +70,7 @@ def _index(root: Path, person: str) -> list[Path]:
     ignore = [re.compile(r"/\.")]
     indexer = BIDSLayoutIndexer(validate=False, ignore=ignore, index_metadata=False)
     layout = BIDSLayout(root / person, validate=False, indexer=indexer)
-    found = layout.get(suffix=["T1w", "bold"], datatype=["anat", "func"], extension=[".nii", ".nii.gz"])
+    found = layout.get(suffix=[*_DATATYPES], datatype=[*_DATATYPES.values()], extension=[".nii", ".nii.gz"])
     return sorted(root / person / Path(file.path).relative_to(layout.root) for file in found)
 
 
@@ -74,12 +94,10 @@ def _scan(root: Path, kind: str, name: str, paths: list[Path], person: str) -> S
 
 def raw_scans(root: Path, person: str, chosen: Filter) -> list[Scan]:
     """One person's T1w scans of all sessions, then their selected BOLD runs. Echoes form one run; phase is left out."""
-    if not (root / person).is_dir():
-        return []
     groups: dict[tuple[str, str], list[Path]] = defaultdict(list)
     for path in _index(root, person):
         entities, kind = parse_name(path.name)
-        allowed = chosen.allows("anat" if kind == "T1w" else "func", entities | {"sub": person[4:]}, kind == "T1w")
+        allowed = chosen.allows(_DATATYPES[kind], entities | {"sub": person[4:]}, kind == "T1w")
         if allowed and entities.get("part", "mag") == "mag":
             groups[kind, stem(entities, ["echo"] if kind == "bold" else [])].append(path)
     return [_scan(root, kind, name, paths, person) for (kind, name), paths in sorted(groups.items())]

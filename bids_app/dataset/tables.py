@@ -3,7 +3,10 @@
 import csv
 import io
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,7 @@ from bids_app.dataset.files import read_text, write_text
 from bids_app.errors import DataError
 
 MISSING = ("", "n/a", "N/A", "N/a", "n/A")
+_NAN = dict.fromkeys(MISSING, "nan")
 _SEPARATORS = "\t;,"
 _FORMULA = re.compile(r"[=+\-@]")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
@@ -51,11 +55,9 @@ class Table:
 
     def numbers(self, columns: list[int]) -> np.ndarray:
         """(rows, columns) values, NaN where missing. Decimal commas are read where they cannot be anything else."""
-        cells = [["nan" if row[index] in MISSING else row[index] for index in columns] for row in self.rows]
-        try:
-            return np.array(cells, dtype=float).reshape(len(cells), len(columns))
-        except ValueError:
-            flat = [cell for row in cells for cell in row]
+        flat = [_NAN.get(row[index], row[index]) for row in self.rows for index in columns]
+        with suppress(ValueError):
+            return np.fromiter(map(float, flat), float, len(flat)).reshape(len(self.rows), len(columns))
         commas = not any("." in cell for cell in flat) and any("," in c and not _GROUPED.fullmatch(c) for c in flat)
         values = np.empty(len(flat))
         for position, cell in enumerate(flat):
@@ -67,7 +69,7 @@ class Table:
                     f"{self.name}, line {self.lines[row]}, column {self.header[columns[column]]}: {cell!r} is not "
                     "a plain number; use one decimal mark, no thousands separators, and n/a for a missing value"
                 ) from None
-        return values.reshape(len(cells), len(columns))
+        return values.reshape(len(self.rows), len(columns))
 
 
 def _find_header(lines: list[str], key: str | None, name: str) -> tuple[int, str]:
@@ -85,13 +87,18 @@ def _find_header(lines: list[str], key: str | None, name: str) -> tuple[int, str
     raise DataError(f"{name} has no column named {key}; columns must be separated by tabs, commas or semicolons")
 
 
+def _swallows_rows(row: list[str], separator: str) -> bool:
+    """Whether an unclosed quote has taken the following lines into one cell."""
+    return "\n" in "".join(row) and any("\n" in cell and separator in cell for cell in row)
+
+
 def read_table(path: Path, key: str | None = None) -> Table:
     """Read a table with a header. Lines above the header, empty rows and empty unnamed columns are passed over."""
     lines = read_text(path).split("\n")
     try:
         start, separator = _find_header(lines, key, path.name)
         reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=separator, skipinitialspace=True)
-        found = [(start + reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        found = [(start + reader.line_num, list(map(str.strip, row))) for row in reader]
     except csv.Error as error:
         raise DataError(f"{path.name} is not a readable table: {error}") from error
     found = [(line, row) for line, row in found if any(row)]
@@ -100,7 +107,7 @@ def read_table(path: Path, key: str | None = None) -> Table:
     header = [_restored(name) for name in found[0][1]]
     width = max(index for index, name in enumerate(header) if name) + 1
     for line, row in found[1:]:
-        if any(row[width:]) or len(row) < width or any("\n" in cell and separator in cell for cell in row):
+        if any(row[width:]) or len(row) < width or _swallows_rows(row, separator):
             raise DataError(
                 f"{path.name}, line {line}: {len(row)} cells under {width} columns; check its separators and quotes"
             )
@@ -114,24 +121,34 @@ def read_table(path: Path, key: str | None = None) -> Table:
     return Table(path.name, header[:width], rows, [line for line, _ in found[1:]])
 
 
+def _quoted(cells: Iterable[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line, delimiter="\t", lineterminator="\n").writerow(cells)
+    return line.getvalue()[:-1]
+
+
+def _text_lines(columns: pd.DataFrame) -> list[str]:
+    return [
+        _quoted(
+            "n/a" if pd.isna(cell) or cell == "" else _as_text(cell) if isinstance(cell, str) else cell for cell in row
+        )
+        for row in columns.to_numpy(object)
+    ]
+
+
+def _number_lines(columns: pd.DataFrame, digits: int) -> list[str]:
+    pattern = "\t".join([f"%.{digits}g"] * columns.shape[1])
+    return [(pattern % tuple(row.tolist())).replace("nan", "n/a") for row in columns.to_numpy(float) + 0.0]
+
+
 def write_table(path: Path, table: pd.DataFrame, digits: int = 6) -> None:
     """Write a TSV with n/a for missing values. Text that a spreadsheet would run as a formula gets an apostrophe."""
-    numeric = [index for index, kind in enumerate(table.dtypes) if kind.kind == "f"]
-    cells = np.empty(table.shape, object)
-    if numeric:
-        pattern = "\t".join([f"%.{digits}g"] * len(numeric))
-        for row, values in zip(cells, table.iloc[:, numeric].to_numpy(float), strict=True):
-            row[numeric] = (pattern % tuple(values + 0.0)).replace("nan", "n/a").split("\t")
-    for index in set(range(table.shape[1])) - set(numeric):
-        cells[:, index] = [
-            "n/a" if pd.isna(cell) or cell == "" else _as_text(cell) if isinstance(cell, str) else cell
-            for cell in table.iloc[:, index].tolist()
-        ]
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerow([_as_text(str(name)) for name in table.columns])
-    writer.writerows(cells)
-    write_text(path, text.getvalue())
+    parts, start = [], 0
+    for numeric, kinds in groupby(kind.kind == "f" for kind in table.dtypes):  # neighbouring numbers go at once
+        columns = table.iloc[:, start : (start := start + len(list(kinds)))]
+        parts.append(_number_lines(columns, digits) if numeric else _text_lines(columns))
+    header = _quoted(_as_text(str(name)) for name in table.columns.tolist())
+    write_text(path, "\n".join([header, *map("\t".join, zip(*parts, strict=True))]) + "\n")
 
 
 def read_own(path: Path, *labels: str) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from bids_app.dataset.files import fingerprint, stamp
 from bids_app.dataset.imports import Derivatives
 from bids_app.dataset.names import parse_name, stem
 from bids_app.dataset.people import People
-from bids_app.dataset.raw import check_dataset, person_files, person_folders, raw_scans
+from bids_app.dataset.raw import check_dataset, person_files, person_folders, raw_scans, raw_visits
 from bids_app.dataset.scans import Filter, Scan
 from bids_app.errors import DataError, NothingSelectedError, UsageError
 from bids_app.pipeline import origins
@@ -163,7 +163,7 @@ class Study:
 
     def _rows(self, person: str, table: VolumeTable) -> list[Scan]:
         scans: list[Scan] = []
-        for row in table.visits.index[table.visits.participant_id == person]:
+        for row in table.rows_of.get(person, ()):
             session, total = table.visits.session_id[row], float(table.visits.tiv_ml[row])
             repeats = sum(scan.session == session for scan in scans)
             if not re.fullmatch("sub-[A-Za-z0-9+]+", person):
@@ -183,13 +183,14 @@ class Study:
         """The scans to process, anatomical ones first; and all T1w scans, which BOLD runs may borrow."""
         imported = self._imported(person)
         taken = {(scan.datatype, scan.session) for scan in imported}
-        raw = [] if imports_only else raw_scans(self.root, person, self.filter)
         sessions = [f"ses-{label}" for label in self.settings.selection.session_label]
-        own = [
-            s
-            for s in raw
-            if not taken & {(s.datatype, s.session), (s.datatype, "")} and s.session in (sessions or [s.session])
-        ]
+
+        def wanted(datatype: str, session: str) -> bool:
+            return not taken & {(datatype, session), (datatype, "")} and session in (sessions or [session])
+
+        needed = not imports_only and any(wanted(*visit) for visit in raw_visits(self.root, person))
+        raw = raw_scans(self.root, person, self.filter) if needed else []
+        own = [scan for scan in raw if wanted(scan.datatype, scan.session)]
         return sorted(imported + own, key=lambda scan: scan.datatype), [scan for scan in raw if scan.kind == "T1w"]
 
     @cached_property
