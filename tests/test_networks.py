@@ -1,17 +1,21 @@
 """Our dense layers against PyTorch Geometric's sparse ones."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
-from sklearn.linear_model import Lasso
-from torch_geometric.nn import GCNConv, SAGEConv, TopKPooling
+from sklearn.linear_model import Lasso, LogisticRegression
+from torch.nn.functional import normalize
+from torch_geometric.nn import GATConv, GCNConv, SAGEConv, TopKPooling
 
-from bids_app.models.age_baselines import build_network
-from bids_app.models.classifiers import Forest, GraphClassifier
+from bids_app.models.age_baselines import SharedGATConv, build_network
+from bids_app.models.classifiers import Forest, GraphClassifier, Logistic
 from bids_app.models.graph import anatomical_graph, dirichlet_energy
 from bids_app.models.hrgnn import DenseTopK, SignedGCNConv
 from bids_app.models.layout import Block
 from bids_app.models.sagefusionnet import RoiAwarePooling, SharedSAGEConv, hybrid_loss
+from bids_app.models.training import train
 from bids_app.settings import FUSIONS, AgeNetwork, Hrgnn
 
 
@@ -43,8 +47,42 @@ def test_dense_graphsage_equals_sageconv():
         dense.lin_root.bias,
     )
     torch.testing.assert_close(
-        dense(x, adjacency[None]), torch.stack([sparse(one, adjacency.nonzero().T) for one in x])
+        dense(x, normalize(adjacency, 1)[None]), torch.stack([sparse(one, adjacency.nonzero().T) for one in x])
     )
+
+
+def test_shared_attention_equals_gatconv_and_reads_its_weights():
+    x, adjacency, shared, sparse = torch.randn(3, 9, 2), graph(), SharedGATConv(2, 5), GATConv(2, 5)
+    torch.nn.init.normal_(sparse.bias)
+    shared.load_state_dict(sparse.state_dict())
+    torch.testing.assert_close(
+        shared(x, adjacency[None]), torch.stack([sparse(one, adjacency.nonzero().T) for one in x])
+    )
+
+
+def test_training_takes_the_steps_of_adamw():
+    x, ours = torch.randn(8, 3), torch.nn.Linear(3, 2)
+    theirs = copy.deepcopy(ours)
+    train(ours, lambda rows: ours(x[rows]).square().mean(), len(x), 20, len(x), 0.1, 0.05)
+    optimiser = torch.optim.AdamW(theirs.parameters(), weight_decay=0.05)
+    for done in np.arange(1, 21) / 20:
+        optimiser.param_groups[0]["lr"] = 0.1 * min(10 * done, 1) * (1 + np.cos(np.pi * done)) / 2
+        optimiser.zero_grad()
+        theirs(x).square().mean().backward()
+        optimiser.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_logistic_regression_equals_scikit_learns(classes):
+    labels, sites, ours = torch.arange(90) % classes, torch.full((90,), -1), Logistic(30, 0, classes)
+    x = torch.randn(90, 30) + 0.3 * torch.randn(classes, 30)[labels]
+    x[::7, 3] = torch.nan
+    ours.fit(x, sites, labels)
+    z = ours.harmoniser(x, sites).double().numpy() / 30**0.5
+    # For two classes scikit-learn penalises the difference of their weights, which has twice the squared length.
+    theirs = LogisticRegression(C=(1 if classes == 2 else 0.5) / Logistic.PENALTY, tol=1e-8, max_iter=1000)
+    np.testing.assert_allclose(ours(x, sites).softmax(1), theirs.fit(z, labels).predict_proba(z), atol=0.01)
 
 
 def test_signed_convolution_equals_gcnconv_on_plain_graphs_and_bears_negative_edges():

@@ -8,12 +8,13 @@ Each input's row of `inner`, and `outer`, have unit norm, so only the gates can 
 and the discriminator D ascends the f-GAN bound on the KL divergence between real and synthetic volumes.
 """
 
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
+
+from bids_app.connectivity.adam import Adam
 
 HIDDEN = 100
 GENERATOR_STEPS = 3  # for each step of the discriminator
@@ -23,21 +24,8 @@ BLOCK_VALUES = 400_000  # generators are stepped in blocks that stay in the proc
 GAIN = HIDDEN**0.5  # a unit-norm row times this has entries of about 1, so that tanh is not in its linear range
 SPARSITY = 0.08
 RATE, GATE_RATE, DISCRIMINATOR_RATE = 0.1, 0.06, 0.001
+BETAS = (0.8, 0.99)
 SETTLED, MOST_EPOCHS = 0.1, 300
-
-
-class _Adam:
-    """torch's fused Adam step on plain tensors; its optimiser classes take a second to import a compiler."""
-
-    def __init__(self, values: list[Tensor], rate: float) -> None:
-        self._values, self._rate = values, rate
-        self._moments = [[torch.zeros_like(value) for value in values] for _ in range(2)]
-        self._steps = [value.new_zeros(()) for value in values]
-
-    def step(self, slopes: list[Tensor], pace: float = 1.0) -> None:
-        first, second = self._moments
-        options: dict[str, Any] = {"beta1": 0.8, "beta2": 0.99, "eps": 1e-8, "lr": pace * self._rate, "weight_decay": 0}
-        adam(self._values, slopes, first, second, [], self._steps, fused=True, amsgrad=False, maximize=False, **options)
 
 
 def _random(generator: torch.Generator, like: Tensor, *shape: int) -> Tensor:
@@ -57,8 +45,8 @@ class Generators:
         self.bias = _random(generator, series, count, 1, HIDDEN)
         self.offset = series.new_zeros((count, 1))
         self._normalise()
-        self._weights = _Adam([self.inner, self.bias, self.outer, self.offset], RATE)
-        self._gates = _Adam([self.gate], GATE_RATE)
+        self._weights = Adam([self.inner, self.bias, self.outer, self.offset], RATE, BETAS)
+        self._gates = Adam([self.gate], GATE_RATE, BETAS)
 
     def _normalise(self) -> None:
         for weights in (self.inner, self.outer):
@@ -109,7 +97,7 @@ class Discriminator:
         self.weights = [(_random(generator, series, *size) / size[0] ** 0.5).requires_grad_() for size in sizes]
         self.biases = [series.new_zeros(size[1], requires_grad=True) for size in sizes]
         self._series, self._generator = series, generator
-        self._adam = _Adam([value.detach() for value in (*self.weights, *self.biases)], DISCRIMINATOR_RATE)
+        self._adam = Adam([value.detach() for value in (*self.weights, *self.biases)], DISCRIMINATOR_RATE, BETAS)
 
     def score(self, real: Tensor, changes: Tensor) -> tuple[Tensor, Tensor]:
         """D of (volumes, regions) real values, and (regions, volumes) of those with one region changed."""
@@ -134,11 +122,17 @@ class Discriminator:
 
 
 def bcen(
-    series: np.ndarray, epochs: int | None = None, adversarial: float = 1.0, seed: int = 0, device: str = "cpu"
+    series: np.ndarray,
+    epochs: int | None = None,
+    adversarial: float = 1.0,
+    seed: int = 0,
+    device: str = "cpu",
+    progress: Callable[[Iterable[int]], Iterable[int]] = iter,
 ) -> np.ndarray:
     """The signed gates for standardised (time, regions) series, averaged over the last ten epochs.
 
     Without `epochs`, it stops once that average has moved by under a tenth of its length in ten epochs.
+    `progress` wraps the epochs, as tqdm does.
     """
     generator = torch.Generator().manual_seed(seed)
     x = torch.as_tensor(series, dtype=torch.float32, device=device).contiguous()
@@ -147,7 +141,7 @@ def bcen(
     discriminator = Discriminator(x, generator)
     push, previous = torch.zeros_like(x.T), None
     recent: list[Tensor] = []
-    for epoch in range(1, (epochs or MOST_EPOCHS) + 1):
+    for epoch in progress(range(1, (epochs or MOST_EPOCHS) + 1)):
         pace = max(0.5 ** (epoch / 15), 0.1)
         predictions = torch.cat([block.step(push[block.targets], pace) for block in blocks])
         if adversarial and epoch % GENERATOR_STEPS == 0:

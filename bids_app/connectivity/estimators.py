@@ -63,7 +63,7 @@ def connectivity(series: np.ndarray | Sequence[np.ndarray], method: str = "pears
 
     A list of series gives a stack of matrices, which "tangent" requires. A region that is constant or has
     missing values gets NaN in its row and column, and no part in the others. "bcen" takes `seed`, `device`,
-    `epochs` and `adversarial`.
+    `epochs`, `adversarial` and `progress`.
     """
     if method not in ESTIMATORS:
         raise DataError(f"unknown estimator {method!r}; choose from {', '.join(ESTIMATORS)}")

@@ -2,28 +2,41 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv
-from torch_geometric.nn.dense import DenseGCNConv, DenseGINConv
+from torch.nn.functional import leaky_relu
+from torch_geometric.nn.dense import DenseGCNConv, DenseGINConv, Linear
+from torch_geometric.nn.inits import glorot
+from torch_geometric.utils import softmax
 
 from bids_app.models.sagefusionnet import GraphEncoder, SAGEFusionNet, SharedSAGEConv, regressor, widths
 from bids_app.settings import AgeNetwork
 
 
-class _SharedGraphAttention(GATConv):
-    """Attention over the edges of one graph, repeated for each person. The graph is too sparse for a dense form."""
+class SharedGATConv(nn.Module):
+    """`GATConv` with one head, for people who share a sparse graph: each edge carries the whole batch at once."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.lin = Linear(inputs, outputs, bias=False, weight_initializer="glorot")
+        self.att_src, self.att_dst = (nn.Parameter(torch.empty(1, 1, outputs)) for _ in range(2))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        glorot(self.att_src)
+        glorot(self.att_dst)
 
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
-        people, regions, _ = x.shape
-        edges = adjacency[0].nonzero().T
-        starts = edges.new_tensor(range(0, people * regions, regions))
-        return super().forward(x.flatten(0, 1), (edges[:, None] + starts[:, None]).flatten(1)).view(people, regions, -1)
+        source, target = (adjacency[0] + torch.eye(x.shape[1])).nonzero().T
+        sent = self.lin(x).permute(1, 2, 0).contiguous()
+        given, taken = ((sent * weights.mT).sum(1) for weights in (self.att_src, self.att_dst))
+        scores = leaky_relu(given.index_select(0, source) + taken.index_select(0, target), 0.2)
+        messages = sent.index_select(0, source) * softmax(scores, target, num_nodes=len(sent))[:, None]
+        return torch.zeros_like(sent).index_add_(0, target, messages).permute(2, 0, 1) + self.bias
 
 
 _LAYERS: dict[str, Callable[[int, int], nn.Module]] = {
     "gcn": DenseGCNConv,
     "graphsage": SharedSAGEConv,
-    "gat": _SharedGraphAttention,
+    "gat": SharedGATConv,
     "gin": lambda a, b: DenseGINConv(nn.Sequential(nn.Linear(a, b), nn.LeakyReLU(), nn.Linear(b, b))),
 }
 

@@ -47,13 +47,17 @@ class Logistic(_Linear):
         scales = self._scales(z, labels)
         used = scales > 0
         scales = scales[used] / scales.norm()
-        z = z[:, used].mul_(scales)
-        weights, bias = torch.zeros(z.shape[1], self.classes), torch.zeros(self.classes)
-        minimise(
-            lambda: cross_entropy(z @ weights + bias, labels, reduction="sum") + self.PENALTY * weights.square().sum(),
-            [weights, bias],
-        )
-        self.weights[used], self.bias = weights * scales[:, None], bias
+        z = z if used.all() else z[:, used]
+        # At the optimum the classes' weights sum to zero, so only their contrasts are fitted: one for two classes.
+        basis = torch.linalg.eigh(torch.eye(self.classes) - 1 / self.classes)[1][:, 1:].T
+        contrasts, bias = torch.zeros(len(basis), z.shape[1]), torch.zeros(self.classes)
+
+        def loss() -> Tensor:
+            scores = torch.stack([z @ one for one in contrasts * scales], 1) @ basis + bias
+            return cross_entropy(scores, labels, reduction="sum") + self.PENALTY * contrasts.square().sum()
+
+        minimise(loss, [contrasts, bias])
+        self.weights[used], self.bias = (contrasts * scales).T @ basis, bias
 
 
 class ScreenedLogistic(Logistic):
@@ -148,7 +152,7 @@ class GraphClassifier(Member):
         nodes, edges = nodes.view_as(edges), edges.div_(self.strength)
 
         def loss(rows: Tensor) -> Tensor:
-            return cross_entropy(self.network(nodes[rows], edges[rows]), labels[rows])
+            return cross_entropy(self.network(nodes.index_select(0, rows), edges.index_select(0, rows)), labels[rows])
 
         train(self.network, loss, len(x), s.hrgnn_epochs, self.BATCH, s.hrgnn_learning_rate, self.WEIGHT_DECAY)
 

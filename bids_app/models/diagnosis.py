@@ -12,6 +12,7 @@ from torch.nn.functional import cross_entropy
 from bids_app.connectivity.estimators import ESTIMATORS
 from bids_app.connectivity.tangent import project, whitening
 from bids_app.models.classifiers import Forest, GraphClassifier, LinearSVM, Logistic, Member, ScreenedLogistic
+from bids_app.models.standardising import known_mean
 from bids_app.models.training import minimise, seeded
 from bids_app.models.validation import person_folds
 from bids_app.settings import Hrgnn, stored_as
@@ -144,9 +145,7 @@ class Classifier(nn.Module):
 
     def fit(self, sample: Sample, labels: np.ndarray, people: np.ndarray, seed: int) -> None:
         if "tangent" in self.plan.methods:
-            self.reference = (
-                torch.tensor(sample.features["pearson"], dtype=torch.float32).nanmean(0).nan_to_num().fill_diagonal_(1)
-            )
+            self.reference = known_mean(torch.tensor(sample.features["pearson"], dtype=torch.float32)).fill_diagonal_(1)
         (inputs, sites), y = self._inputs(sample), torch.tensor(labels)
         folds = torch.from_numpy(person_folds(people, labels, INNER_FOLDS, seed))
         held_out = torch.zeros(len(y), self.plan.classes, len(inputs))

@@ -5,7 +5,7 @@ Everybody shares one graph, so a batch is a dense (people, regions, features) te
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import leaky_relu
+from torch.nn.functional import leaky_relu, linear, normalize
 from torch_geometric.nn.dense import DenseSAGEConv
 
 from bids_app.settings import AgeNetwork
@@ -30,14 +30,18 @@ class BankDropout(nn.Module):
 
 
 class SharedSAGEConv(DenseSAGEConv):
-    """GraphSAGE with the mean aggregator (Equation 5). Regions come first in memory, so a batch is one product."""
+    """GraphSAGE with the mean aggregator (Equation 5).
 
-    def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
-        own = x.transpose(0, 1).contiguous()
-        means = adjacency[0] / adjacency[0].sum(1, keepdim=True).clamp(min=1)
-        out = self.lin_rel((means @ own.flatten(1)).view(-1, x.shape[2]))
-        out = torch.addmm(out + self.lin_root.bias, own.flatten(0, 1), self.lin_root.weight.T)
-        return out.view(*own.shape[:2], -1).transpose(0, 1)
+    `means` is the adjacency with rows that sum to 1. In memory, features come first and regions last, so each part is
+    one product over the whole batch.
+    """
+
+    def forward(self, x: Tensor, means: Tensor) -> Tensor:
+        people, regions, features = x.shape
+        own = x.permute(2, 0, 1).reshape(-1, regions)
+        both = torch.cat([own, own @ means[0].T]).view(2 * features, -1)
+        weight = torch.cat([self.lin_root.weight, self.lin_rel.weight], 1)
+        return torch.addmm(self.lin_root.bias[:, None], weight, both).view(-1, people, regions).permute(1, 2, 0)
 
 
 def regressor(inputs: int, hidden: int) -> nn.Sequential:
@@ -52,8 +56,7 @@ class RoiAwarePooling(nn.Module):
         self.scores = nn.Parameter(torch.randn(heads, regions) / PACE)
 
     def forward(self, x: Tensor) -> Tensor:
-        pooled = (PACE * self.scores).softmax(1) @ x.transpose(0, 1).flatten(1)
-        return pooled.view(-1, len(x), x.shape[2]).transpose(0, 1).flatten(1)
+        return linear(x.permute(2, 0, 1), (PACE * self.scores).softmax(1)).permute(1, 2, 0).flatten(1)
 
 
 class Fusion(nn.Module):
@@ -84,12 +87,13 @@ class GraphEncoder(nn.Module):
     def __init__(self, layers: list[nn.Module], dropout: float) -> None:
         super().__init__()
         self.layers, self.dropout = nn.ModuleList(layers), BankDropout(dropout)
+        self._averages = isinstance(layers[0], SharedSAGEConv)
 
     def forward(self, x: Tensor, adjacency: Tensor) -> list[Tensor]:
         """The regions' embeddings after each layer."""
-        embeddings = []
+        embeddings, edges = [], (normalize(adjacency, 1) if self._averages else adjacency)[None]
         for layer in self.layers:
-            x = self.dropout(leaky_relu(layer(x, adjacency[None])))
+            x = self.dropout(leaky_relu(layer(x, edges)))
             embeddings.append(x)
         return embeddings
 

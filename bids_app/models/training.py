@@ -6,7 +6,9 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from bids_app.connectivity.adam import Adam
 from bids_app.errors import DataError
 
 
@@ -31,18 +33,21 @@ def train(
 
     The rate rises over the first tenth and falls as a cosine, so no data is spent on stopping.
     """
-    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=decay, fused=True)
+    weights = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    joined = parameters_to_vector(weights).detach()  # a step of one long tensor is quicker than of forty small ones
+    vector_to_parameters(joined, weights)
+    optimiser = Adam([joined], rate, (0.9, 0.999), decay)
     batches = math.ceil(count / batch_size)
     network.train()
     for epoch in range(epochs):
         for step, rows in enumerate(torch.randperm(count).tensor_split(batches), 1):
             done = (epoch + step / batches) / epochs
-            optimiser.param_groups[0]["lr"] = rate * min(10 * done, 1) * (1 + math.cos(math.pi * done)) / 2
-            optimiser.zero_grad()
-            loss(rows).backward()
-            optimiser.step()
+            slopes = torch.cat([slope.flatten() for slope in torch.autograd.grad(loss(rows), weights)])
+            optimiser.step([slopes], min(10 * done, 1) * (1 + math.cos(math.pi * done)) / 2)
     network.eval()
-    if not all(parameter.isfinite().all() for parameter in network.parameters()):
+    for weight in weights:
+        weight.data = weight.data.clone()
+    if not joined.isfinite().all():
         raise DataError("training diverged; lower the learning rate")
 
 
