@@ -1,8 +1,8 @@
 """Seconds and peak memory of whole commands on synthetic cohorts of tables.
 
-python benchmarks/scale.py WORK PEOPLE [training options]
+python benchmarks/scale.py WORK PEOPLE
 
-With options, such as --folds 2, both models are trained too.
+With 100 people or more, both models are trained and applied too.
 """
 
 import sys
@@ -34,7 +34,7 @@ def make(root, count):
         write_table(root / f"series/{person}/func/{person}_task-rest_atlas-AAL_stat-mean_timeseries.tsv", series, 4)
 
 
-def main(work, count, *options):
+def main(work, count):
     root = Path(work, count)
     if not root.exists():
         make(root, int(count))
@@ -45,8 +45,8 @@ def main(work, count, *options):
         "the same again": ("participant", *inputs),
         "gather and report": ("group",),
     }
-    if options:
-        commands |= {f"train {task}": ("group", "--train", task, *options) for task in ("brain-age", "diagnosis")}
+    if int(count) >= 100:
+        commands |= {f"train {task}": ("group", "--train", task) for task in ("brain-age", "diagnosis")}
         commands["apply both models and report"] = (
             "group",
             "--model",

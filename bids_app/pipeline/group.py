@@ -25,6 +25,7 @@ from bids_app.pipeline.group_report import write_group_report
 from bids_app.pipeline.group_tables import write_findings, write_volume_tables
 from bids_app.pipeline.imported import write_matrix
 from bids_app.pipeline.ledger import MODELS, Ledger
+from bids_app.pipeline.memory import limited
 from bids_app.pipeline.participant import run_participants
 from bids_app.pipeline.progress import counted, say
 from bids_app.pipeline.status import audit, status_table
@@ -181,7 +182,7 @@ def run_group(study: Study, scratch: Path) -> int:
     describe_dataset(study.out)
     code = _import_missing(study, labels, scratch)
     (study.out / "group" / "log").mkdir(parents=True, exist_ok=True)
-    with FileLock(study.out / "group" / "log" / ".lock"):
+    with FileLock(study.out / "group" / "log" / ".lock"), limited(study.settings.resources.mem_mb):
         _gather(study, labels, scratch)
     say(f"The report is {study.settings.out_dir / 'group.html'}")
     return code

@@ -29,7 +29,7 @@ _IMAGES = {
     "preproc": ("bold", 5),
     "tissues": ("GM", 30),
 }  # bytes per value
-_BASE_MB = 1300
+_BASE_MB, _TABLE_MB = 1300, 300
 
 
 def _process(job: Job, scratch: Path) -> None:
@@ -53,7 +53,7 @@ def _memory_mb(scan: Scan) -> int:
         return _BASE_MB + (
             count_values(scan.files[role]) * size * min(len(scan.files), 1 + (scan.kind == "bold")) >> 20
         )
-    return 0
+    return _TABLE_MB
 
 
 def finished(study: Study, person: str) -> Counter[str] | None:
@@ -76,8 +76,7 @@ class _Person:
     def _run(self, job: Job) -> Record:
         scan, start = job.scan, monotonic()
         try:
-            with self._pool.reserve(_memory_mb(scan)):
-                self._worker.call(_process, job, self._scratch)
+            self._worker.call(_memory_mb(scan), _process, job, self._scratch)
         except WorkerDied as error:
             if self._pool.closed:
                 raise
@@ -116,8 +115,6 @@ class _Person:
             if record.key not in keys and (gone or replaced):
                 record.discard(out)
                 record_path(out, self._label, record.key).unlink()
-        for path in (out / self._label).rglob(f".*{PARTIAL}"):
-            path.unlink()
 
     def run(self, scans: list[Scan], t1ws: list[Scan], tables: threading.Lock) -> Counter[str]:
         study, log = self._study, self._study.out / self._label / "log"
@@ -133,9 +130,11 @@ class _Person:
         for scan in scans:
             self._run(Job(scan, study.recipe, self._t1w_for(scan, t1ws, times) if scan.kind == "bold" else None))
         statuses = Counter(record.status for record in self._records.values())
-        for refusal in self._worker.call(_conclude, self._label, study.recipe, visits):
+        for refusal in self._worker.call(_TABLE_MB, _conclude, self._label, study.recipe, visits):
             say(f"{self._label}: {refusal}")
             statuses["refused"] += 1
+        for path in log.parent.rglob(f".*{PARTIAL}"):  # left by a process that was killed
+            path.unlink()
         if not statuses["failed"] and not statuses["refused"]:
             records, page = read_records(study.out, self._label), f"{self._label}.html"
             files = {name: size for record in records for name, size in record.files().items()}

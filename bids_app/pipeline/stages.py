@@ -15,6 +15,7 @@ from bids_app.dataset.tables import read_own
 from bids_app.errors import BrainsageError, CannotWriteError, DataError, UsageError
 from bids_app.pipeline import imported, origins
 from bids_app.pipeline.ledger import Ledger
+from bids_app.pipeline.progress import logged
 from bids_app.pipeline.study import Recipe
 
 FIRST = "input"
@@ -132,6 +133,7 @@ def _matrix(job: Job, series: dict[str, str], method: str, out: Outputs) -> None
 
         options = {"epochs": recipe.bcen.bcen_epochs, "adversarial": recipe.bcen.bcen_adversarial}
         options |= {"seed": recipe.seed, "device": choose_device(recipe.device).type}
+        options["progress"] = partial(logged, title=f"{job.scan.stem}: BCEN's epochs", total=recipe.bcen.bcen_epochs)
     table = read_own((recipe.out / job.scan.prefix).with_name(series["file"]))
     imported.estimate_matrix(table, method, options, *features, out)
 

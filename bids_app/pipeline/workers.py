@@ -10,13 +10,16 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
-import psutil
-
 from bids_app.errors import BrainsageError
 from bids_app.pipeline.budget import THREAD_VARIABLES, Budget
+from bids_app.pipeline.memory import POLL_SECONDS, resident_mb
 
 
 class WorkerDied(BrainsageError):
+    pass
+
+
+class OverBudget(WorkerDied):
     pass
 
 
@@ -44,7 +47,7 @@ def _serve(connection: Connection, threads: int, preload: tuple[str, ...]) -> No
 
 class Worker:
     def __init__(self, pool: "Pool") -> None:
-        self._pool = pool
+        self._pool, self.busy = pool, False
         self._process: Any = None
         self.start()
 
@@ -58,34 +61,48 @@ class Worker:
         theirs.close()
 
     def memory_mb(self) -> int:
-        try:
-            return int(psutil.Process(self._process.pid).memory_info().rss >> 20)
-        except psutil.Error:
-            return 0
+        return resident_mb(self._process.pid)
 
     def stop(self) -> None:
         self._process.kill()
         self._process.join()
 
-    def call(self, function: Any, *arguments: Any) -> Any:
-        """Run a module-level function in the worker. The largest worker is stopped if all together pass the budget."""
+    def call(self, megabytes: int, function: Any, *arguments: Any) -> Any:
+        """Run a module-level function in the worker, once the memory that it is expected to need is free.
+
+        When the run passes its budget, the largest worker is stopped. It then tries again with all the memory.
+        """
+        pool = self._pool
+        try:
+            with pool.reserve(megabytes):
+                return self._call(function, arguments)
+        except OverBudget:
+            if len(pool.workers) == 1:
+                raise
+        with pool.reserve(pool.budget.memory_mb):
+            for worker in pool.workers:  # all are idle now, but hold on to what they have used
+                worker.stop()
+            return self._call(function, arguments)
+
+    def _call(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         if self._pool.closed:
             raise WorkerDied("the run was stopped")
         if not self._process.is_alive():
             self.start()
+        self.busy = True
         try:
             self._connection.send((function, arguments))
-            while not self._connection.poll(0.1):
-                used = [worker.memory_mb() for worker in self._pool.workers]
-                if sum(used) > self._pool.budget.memory_mb and used[self._pool.workers.index(self)] == max(used):
+            while not self._connection.poll(POLL_SECONDS):
+                if self._pool.largest_over_budget() is self:
                     self.stop()
-                    raise WorkerDied(
-                        f"it needs more than the {self._pool.budget.memory_mb} MB of memory allowed (--mem-mb)"
-                    )
+                    allowed = self._pool.budget.memory_mb
+                    raise OverBudget(f"it needs more than the {allowed} MB of memory allowed (--mem-mb)")
             succeeded, result = self._connection.recv()
         except (EOFError, ConnectionError):
             self.stop()
             raise WorkerDied("its worker was killed, most likely for memory; run again, with fewer --nprocs") from None
+        finally:
+            self.busy = False
         if not succeeded:
             raise result
         return result
@@ -98,6 +115,13 @@ class Pool:
         self.budget, self.preload, self.closed = budget, preload, False
         self.workers = [Worker(self) for _ in range(budget.workers)]
         self._reserved, self._changed = 0, threading.Condition()
+
+    def largest_over_budget(self) -> Worker | None:
+        """The busy worker that holds most, if the whole run holds more than it may."""
+        used = {worker: worker.memory_mb() for worker in self.workers}
+        if resident_mb(None) + sum(used.values()) <= self.budget.memory_mb:
+            return None
+        return max(used, key=lambda worker: (worker.busy, used[worker]))
 
     @contextmanager
     def reserve(self, megabytes: int) -> Iterator[None]:
