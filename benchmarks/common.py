@@ -1,5 +1,6 @@
 """What the benchmarks share: running brainsage as a user would, and timing a process."""
 
+import cProfile
 import json
 import subprocess
 import sys
@@ -51,6 +52,14 @@ def volumes(out, person, atlas="LPBA40"):
 def best_of(work, repeats=3):
     """The shortest of a few timings, in seconds."""
     return min(timeit.repeat(work, number=1, repeat=repeats))
+
+
+def profiled(work, parts):
+    """The seconds of one call of `work`, and of each part: a name and the functions that do it."""
+    profile = cProfile.Profile()
+    whole = best_of(lambda: profile.runcall(work), 1)
+    seconds = {entry.code: entry.totaltime for entry in profile.getstats()}
+    return whole, {name: sum(seconds[one.__code__] for one in functions) for name, functions in parts.items()}
 
 
 def row(*cells):

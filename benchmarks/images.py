@@ -20,34 +20,43 @@ HERE = Path(__file__).parent
 
 
 def chain(environment, work, *scans):
-    """Seconds in stages, seconds as a process, and GB."""
+    """Seconds by stage, seconds as a process, and GB."""
     if not environment.exists():
         subprocess.check_call([sys.executable, "-m", "venv", environment])
         subprocess.check_call([environment / "bin/pip", "install", "-r", HERE / "peers.txt"])
     whole = common.timed_process(environment / "bin/python", HERE / "peer_chain.py", work, *scans)
-    return sum(json.loads((work / "seconds.json").read_text()).values()), *whole
+    return json.loads((work / "seconds.json").read_text()), *whole
 
 
 def anatomical_stages(t1w):
     from bids_app.dataset.atlases import find_atlas
     from bids_app.dataset.images import read_volume
-    from bids_app.imaging.anatomy import analyse
+    from bids_app.imaging import anatomy
     from bids_app.imaging.regions import LocatedTissues
     from bids_app.pipeline import assets
 
     cpu, atlas = assets.choose_device("cpu"), find_atlas("LPBA40")
     loaded, labels = (assets.template(cpu), assets.mask_networks(cpu)), assets.atlas_labels(atlas, cpu)
 
-    def work():
-        anatomy = analyse(assets.as_volume(read_volume(t1w)), *loaded)
-        LocatedTissues(anatomy.segmentation.maps(), anatomy.warp.to_fixed).volumes_ml(labels, np.array(atlas.indices))
+    def measure(found):
+        LocatedTissues(found.segmentation.maps(), found.warp.to_fixed).volumes_ml(labels, np.array(atlas.indices))
 
-    return common.best_of(work, 1)
+    def work():
+        measure(anatomy.analyse(assets.as_volume(read_volume(t1w)), *loaded))
+
+    parts = {
+        "mask": (read_volume, anatomy.rough_brain, anatomy.brain_probability),
+        "denoising": (anatomy.noise_map, anatomy.denoise),
+        "bias and tissues": (anatomy.segment,),
+        "registration and regions": (anatomy.find_affine, anatomy.normalise, measure),
+    }
+    return common.profiled(work, parts)
 
 
 def functional_stages(bold, t1w_prefix, seconds, work):
     from bids_app.dataset.atlases import find_atlas
     from bids_app.dataset.outputs import Outputs
+    from bids_app.imaging import functional
     from bids_app.pipeline.assets import choose_device
     from bids_app.pipeline.bold import preprocess_bold, stored_run
     from bids_app.pipeline.series import StoredRun
@@ -61,7 +70,14 @@ def functional_stages(bold, t1w_prefix, seconds, work):
             atlas, "", out
         )
 
-    return common.best_of(both, 1)
+    parts = {
+        "motion": (functional.realign,),
+        "coregistration": (functional.coregister,),
+        "resampling": (functional.normalise, Outputs.image),
+        "series": (StoredRun.extract,),
+    }
+    whole, laps = common.profiled(both, parts)
+    return whole, laps | {"resampling": laps["resampling"] - laps["coregistration"]}
 
 
 def main(environment, t1w, bold=None):
@@ -76,13 +92,13 @@ def main(environment, t1w, bold=None):
             seconds = float(nib.load(bold).header["pixdim"][4])
             (bids / "task-a_bold.json").write_text(json.dumps({"RepetitionTime": seconds}))
             command, peer = common.brainsage(bids, work / "out", "participant"), chain(environment, work, t1w, bold)
-            figures = {
-                "BOLD to series, s": (peer[0], functional_stages(bold, work / "out/sub-01/anat/sub-01", seconds, work))
-            }
+            whole, laps = functional_stages(bold, work / "out/sub-01/anat/sub-01", seconds, work)
         else:
-            peer = chain(environment, work, t1w)
-            figures = {"T1w stages, s": (peer[0], anatomical_stages(t1w)), "T1w command, s": (peer[1], command[0])}
-        for job, (theirs, ours) in (figures | {"peak memory, GB": (peer[2], command[1])}).items():
+            peer, (whole, laps) = chain(environment, work, t1w), anatomical_stages(t1w)
+        figures = {f"{name}, s": (peer[0][name], laps[name]) for name in laps}
+        figures["all stages, s"] = (sum(peer[0].values()), whole)
+        figures |= {"command, s": (np.nan if bold else peer[1], command[0]), "peak memory, GB": (peer[2], command[1])}
+        for job, (theirs, ours) in figures.items():
             common.row(job, theirs, ours, theirs / ours)
 
 

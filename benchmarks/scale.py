@@ -34,15 +34,19 @@ def make(root, count):
         write_table(root / f"series/{person}/func/{person}_task-rest_atlas-AAL_stat-mean_timeseries.tsv", series, 4)
 
 
+def inputs(root):
+    """The options that import a cohort, which is made if need be. Its folder is named after its size."""
+    if not root.exists():
+        make(root, int(root.name))
+    return "--derivatives", root / "series", "--features", root / "volumes.tsv", "--connectivity", "pearson"
+
+
 def main(work, count):
     root = Path(work, count)
-    if not root.exists():
-        make(root, int(count))
-    inputs = ("--derivatives", root / "series", "--features", root / "volumes.tsv", "--connectivity", "pearson")
     commands = {
-        "one participant": ("participant", *inputs, "--participant-label", "00000"),
-        "import all, with pearson and pages": ("participant", *inputs),
-        "the same again": ("participant", *inputs),
+        "one participant": ("participant", *inputs(root), "--participant-label", "00000"),
+        "import all, with pearson and pages": ("participant", *inputs(root)),
+        "the same again": ("participant", *inputs(root)),
         "gather and report": ("group",),
     }
     if int(count) >= 100:

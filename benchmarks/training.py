@@ -1,25 +1,25 @@
-"""Seconds to fit each architecture through the Python API, and the two networks beside plain DataLoader loops.
+"""Seconds to train each architecture: one fit through the Python API beside its baseline, then whole commands.
 
-python benchmarks/training.py
+python benchmarks/training.py [WORK]
+
+Fits use one thread, as each of a command's folds does. Commands are run only with WORK, on the cohorts of scale.py.
 """
 
+import sys
 from functools import partial
+from pathlib import Path
 
 import common
 import numpy as np
+import plain_models
+import scale
 import torch
-from torch import nn
-from torch_geometric.data import Data
-from torch_geometric.loader import DataLoader
-from torch_geometric.nn import GCNConv, SAGEConv, TopKPooling
 
-from bids_app.api import AgeNetwork, BrainAgeRegressor, Hrgnn, NetworkClassifier, connectivity
-from bids_app.models.diagnosis import Plan, Sample, fit_classifier
-from bids_app.models.graph import anatomical_graph
-from bids_app.models.hrgnn import WIDTHS
+from bids_app.api import BrainAgeRegressor, NetworkClassifier, connectivity
 from bids_app.settings import ARCHITECTURES
 
 RNG = np.random.default_rng(0)
+SMALL, LARGE = 100, 500
 
 
 def volumes(people, regions):
@@ -34,102 +34,34 @@ def matrices(people, regions):
     ) % 2
 
 
-class PlainSage(nn.Module):
-    def __init__(self, regions, s):
-        super().__init__()
-        self.layers = nn.ModuleList(SAGEConv(s.hidden if n else 2, s.hidden) for n in range(s.layers))
-        self.scores = nn.Parameter(torch.randn(s.layers, s.heads, regions))
-        self.heads = nn.ModuleList(nn.Linear(s.heads * s.hidden, 1) for _ in range(s.layers))
-        self.last = nn.Sequential(
-            nn.Linear(s.layers * s.heads * s.hidden, 2 * s.hidden), nn.LeakyReLU(), nn.Linear(2 * s.hidden, 1)
-        )
-
-    def forward(self, batch):
-        x, pooled = batch.x, []
-        for layer, scores in zip(self.layers, self.scores, strict=True):
-            x = nn.functional.dropout(nn.functional.leaky_relu(layer(x, batch.edge_index)), 0.15)
-            pooled.append((scores.softmax(1) @ x.view(len(batch), -1, x.shape[1])).flatten(1))
-        errors = [(head(z) - batch.y).square().mean() for head, z in zip(self.heads, pooled, strict=True)]
-        return (self.last(torch.cat(pooled, 1)) - batch.y).square().mean() + 0.3 * sum(errors) / len(errors)
-
-
-class PlainHrgnn(nn.Module):
-    def __init__(self, regions):
-        super().__init__()
-        self.layers = nn.ModuleList(map(GCNConv, (regions, *WIDTHS), WIDTHS))
-        self.pools = nn.ModuleList(TopKPooling(width, 0.4) for width in WIDTHS)
-        self.last = nn.Sequential(
-            nn.Linear(regions * sum(WIDTHS), 64), nn.ReLU(), nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 2)
-        )
-
-    def forward(self, batch):
-        x, edges, weights, owner, slots, parts = (
-            batch.x,
-            batch.edge_index,
-            batch.edge_attr,
-            batch.batch,
-            torch.arange(len(batch.x)),
-            [],
-        )
-        for layer, pool in zip(self.layers, self.pools, strict=True):
-            x, edges, weights, owner, kept, _ = pool(layer(x, edges, weights).tanh(), edges, weights, owner)
-            slots = slots[kept]
-            parts.append(x.new_zeros(len(batch.x), x.shape[1]).index_copy(0, slots, x).view(len(batch), -1))
-        return nn.functional.cross_entropy(self.last(torch.cat(parts, 1)), batch.y)
-
-
-def plain_epoch(network, graphs, size):
-    loader, optimiser = DataLoader(graphs, size, shuffle=True), torch.optim.Adam(network.parameters())
-
-    def epoch():
-        for batch in loader:
-            optimiser.zero_grad()
-            network(batch).backward()
-            optimiser.step()
-
-    return common.best_of(epoch)
-
-
-def beside_plain_loops():
-    common.row("one fold, one core", "plain loop", "brainsage", "ratio")
+def fits():
+    common.row("architecture", "regions", f"{SMALL} people", f"{LARGE} people", "baseline", "ratio")
     torch.set_num_threads(1)
-    for people, regions in ((113, 56), (333, 142)):
-        (x, age), s = volumes(people, regions), AgeNetwork()
-        z = (x - x.mean(0)) / x.std(0)
-        edges = torch.tensor(anatomical_graph(z[..., 0], s.sparsity)).nonzero().T
-        graphs = [Data(torch.tensor(one).float(), edges, y=torch.zeros(1, 1)) for one in z]
-        plain = s.epochs * plain_epoch(PlainSage(regions, s), graphs, s.batch_size)
-        ours = common.best_of(partial(BrainAgeRegressor("sagefusionnet").fit, x, age), 2)
-        common.row(f"SAGEFusionNet, {people} people x {regions} regions", plain, ours, plain / ours)
-    x, labels = matrices(496, 111)
-    edges = (1 - torch.eye(111)).nonzero().T
-    graphs = [Data(one, edges, one[tuple(edges)].abs(), torch.tensor([0])) for one in torch.tensor(x)]
-    plain = Hrgnn().hrgnn_epochs * plain_epoch(PlainHrgnn(111), graphs, 32)
-    job = (
-        Plan("hrgnn", ("pearson",), 111, 2, calibrated=False),
-        Sample({"pearson": x}, np.full(496, "")),
-        labels,
-        np.arange(496),
-        0,
-    )
-    ours = common.best_of(partial(fit_classifier, *job), 2)
-    common.row("HRGNN, 496 people x 111 regions", plain, ours, plain / ours)
-
-
-def main():
-    common.row("architecture", "50 people", "500 people")
-    for task, estimator, make, regions in (
-        ("brain-age", BrainAgeRegressor, volumes, 56),
-        ("diagnosis", NetworkClassifier, matrices, 116),
+    for estimator, baseline, make, regions, names in (
+        (BrainAgeRegressor, plain_models.regressor, volumes, 56, ARCHITECTURES["brain-age"]),
+        (BrainAgeRegressor, plain_models.regressor, volumes, 142, ["sagefusionnet"]),
+        (NetworkClassifier, plain_models.classifier, matrices, 116, ARCHITECTURES["diagnosis"]),
     ):
-        cohorts = [make(people, regions) for people in (50, 500)]
-        estimator().fit(*make(20, 10))  # imports
-        for name in ARCHITECTURES[task]:
-            common.row(
-                f"{task}: {name}", *(common.best_of(partial(estimator(name).fit, *cohort), 1) for cohort in cohorts)
-            )
-    beside_plain_loops()
+        cohorts = [make(people, regions) for people in (SMALL, LARGE)]
+        for name in names:
+            estimator(name).fit(*make(20, 10))  # imports
+            ours = [common.best_of(partial(estimator(name).fit, *cohort), 2) for cohort in cohorts]
+            theirs = np.nan if name == "ensemble" else baseline(name, *cohorts[1])
+            common.row(name, regions, *ours, theirs, theirs / ours[1])
+
+
+def commands(work):
+    common.row("--train", "architecture", f"{SMALL} people", f"{LARGE} people")
+    roots = [Path(work, str(people)) for people in (SMALL, LARGE)]
+    for root in roots:
+        common.brainsage(root / "bids", root / "out", "participant", *scale.inputs(root))
+    for task, names in ARCHITECTURES.items():
+        for name in names:
+            options = ("group", "--train", task, "--architecture", name, "--connectivity", "pearson")
+            common.row(task, name, *(common.brainsage(root / "bids", root / "out", *options)[0] for root in roots))
 
 
 if __name__ == "__main__":
-    main()
+    fits()
+    for folder in sys.argv[1:]:
+        commands(folder)

@@ -13,7 +13,7 @@ from bids_app.errors import UsageError
 from bids_app.pipeline import progress
 from bids_app.pipeline.budget import Budget
 from bids_app.pipeline.fitting import Fitter
-from bids_app.pipeline.memory import family_mb, limited, resident_mb
+from bids_app.pipeline.memory import family_mb, limited, own_mb
 from bids_app.pipeline.workers import OverBudget, Pool
 from bids_app.settings import Resources
 
@@ -36,7 +36,7 @@ def threads():
 
 @pytest.fixture
 def pool():
-    made = Pool(Budget(2, 1, resident_mb(None) + 1000))
+    made = Pool(Budget(2, 1, own_mb() + 1000))
     yield made
     made.close()
 
@@ -61,9 +61,10 @@ def test_the_limit_counts_the_processes_that_a_run_starts():
         subprocess.run([sys.executable, "-c", "import time; block = b'x' * (400 << 20); time.sleep(3)"])
 
 
-def test_the_group_level_stops_at_its_memory_limit(brainsage, tmp_path):
+def test_the_group_level_stops_at_its_memory_limit(tmp_path):
     study = volume_study(tmp_path, people_table(30))
-    assert "100 MB of memory allowed" in brainsage(*study, "--mem-mb", "100", code=64)
+    done = subprocess.run([sys.executable, "-m", "bids_app", *study, "--mem-mb", "100"], capture_output=True, text=True)
+    assert (done.returncode, "100 MB of memory allowed" in done.stderr) == (64, True), done.stderr
     assert not (tmp_path / "out/group.html").exists()
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from bids_app.dataset.features import read_features, read_regional_series
 from bids_app.dataset.people import People
-from bids_app.dataset.tables import read_own, write_table
+from bids_app.dataset.tables import read_matrix, read_own, write_table
 from bids_app.errors import DataError
 from bids_app.settings import Columns
 
@@ -114,3 +114,16 @@ def test_formulas_stay_text_and_come_back_whole(tmp_path):
     write_table(tmp_path / "table.tsv", pd.DataFrame({"label": labels, "value": -np.arange(5.0)}))
     assert "\n'=1+1\t0\n'@cmd\t-1\n" in (tmp_path / "table.tsv").read_text()
     assert read_own(tmp_path / "table.tsv", "label").label.tolist() == labels
+
+
+def test_a_matrix_comes_back_with_any_region_names_and_a_damaged_one_is_refused(tmp_path):
+    names, path = ["=a", 'b "c"', "d\te", "#f", "gün", "7", "x\ny", "in/an"], tmp_path / "relmat.tsv"
+    values = np.random.default_rng(0).normal(0, 10, (8, 8)) ** 5
+    values[2] = values[:, 2] = np.nan
+    write_table(path, pd.DataFrame(values, pd.Index(names, name="Node"), names).reset_index(), 7)
+    assert read_matrix(path)[0] == names
+    np.testing.assert_allclose(read_matrix(path)[1], values, rtol=1e-6)
+    for damaged in (path.read_text()[:-40], path.read_text().replace("n/a", "?")):
+        path.write_text(damaged)
+        with pytest.raises(DataError, match="relmat.tsv is not a square matrix"):
+            read_matrix(path)

@@ -158,3 +158,15 @@ def read_own(path: Path, *labels: str) -> pd.DataFrame:
         table[label] = [_restored(cell) if isinstance(cell, str) else "" for cell in table[label].tolist()]
     table.columns = [_restored(name) for name in table.columns]
     return table
+
+
+def read_matrix(path: Path) -> tuple[list[str], np.ndarray]:
+    """The regions and values of a matrix that we wrote. A cohort has thousands, so no DataFrame is made."""
+    text = io.StringIO(read_text(path))
+    names = [_restored(name) for name in next(csv.reader(text, delimiter="\t"), [])[1:]]
+    rows, columns = io.StringIO(text.read().replace("n/a", "nan")), range(1, len(names) + 1)
+    with suppress(ValueError):
+        values = np.loadtxt(rows, np.float32, None, "\t", usecols=columns, ndmin=2, quotechar='"')
+        if names and len(values) == len(names):
+            return names, values
+    raise DataError(f"{path.name} is not a square matrix of numbers; run the participant level again")

@@ -62,7 +62,7 @@ def _apply_age(name: str, model: AgeModel, cohort: Cohort, calibrated: Path | No
     if outside := int(model.gaps.outside(age).sum()):
         ages = f"{model.gaps.youngest:.0f} to {model.gaps.oldest:.0f}"
         findings.note(
-            f"{outside} scans are of ages outside the {ages} that the model {name} knows. Their gaps show the "
+            f"Scans of ages outside the {ages} that the model {name} knows: {outside}. Their gaps show the "
             "model's limits, not ageing, and are in no contrast."
         )
     outputs = {("+".join(block.atlas for block in model.blocks), name): table.predicted_age.to_numpy()}

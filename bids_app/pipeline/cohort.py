@@ -11,10 +11,9 @@ import pandas as pd
 from bids_app.dataset.features import TISSUES, VolumeTable, column_name
 from bids_app.dataset.files import read_sidecar
 from bids_app.dataset.records import Record
-from bids_app.dataset.tables import header_key, read_own
+from bids_app.dataset.tables import header_key, read_matrix, read_own
 from bids_app.errors import DataError
 from bids_app.models.layout import Block
-from bids_app.pipeline.imported import read_matrix
 from bids_app.pipeline.progress import counted
 
 VISIT = ["participant_id", "session_id"]

@@ -12,7 +12,6 @@ from bids_app.dataset.features import read_regional_series
 from bids_app.dataset.outputs import Outputs
 from bids_app.dataset.scans import Scan
 from bids_app.dataset.tables import read_own
-from bids_app.errors import DataError
 
 _KEPT_FROM_SIDECAR = ("RepetitionTime", "SamplingFrequency", "DegreesOfFreedom", "Cleaning")
 
@@ -55,13 +54,6 @@ def import_series(scan: Scan, out: Outputs) -> None:
     _inherit_quality(scan, out)
     about = {key: scan.metadata[key] for key in _KEPT_FROM_SIDECAR if key in scan.metadata}
     out.feature_table("stat-mean_timeseries", table, scan.atlas, scan.origin, about)
-
-
-def read_matrix(path: Path) -> tuple[list[str], np.ndarray]:
-    table = read_own(path, "Node")
-    if table.shape[1] != len(table) + 1:
-        raise DataError(f"{path.name} is not a square matrix; run the participant level again")
-    return table.iloc[:, 0].tolist(), table.iloc[:, 1:].to_numpy(np.float32)
 
 
 def write_matrix(names: list[str], matrix: np.ndarray, method: str, atlas: str, origin: str, out: Outputs) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bids_app.errors import CannotWriteError
 from bids_app.pipeline.budget import THREAD_VARIABLES, Budget
+from bids_app.pipeline.memory import start_counting
 from bids_app.settings import Resources, Settings
 
 
@@ -52,6 +53,7 @@ def _scratch(settings: Settings) -> Iterator[Path]:
 
 
 def launch(settings: Settings) -> int:
+    start_counting()
     for folder in filter(None, (settings.out_dir, settings.resources.work_dir)):
         _require_writable(folder)
     with _scratch(settings) as scratch:

@@ -11,6 +11,7 @@ import psutil
 from bids_app.errors import UsageError
 
 POLL_SECONDS = 0.1
+_callers_mb = 0
 
 
 def resident_mb(pid: int | None) -> int:
@@ -21,15 +22,25 @@ def resident_mb(pid: int | None) -> int:
         return 0
 
 
+def start_counting() -> None:
+    """What a program that calls brainsage holds already is no part of the run."""
+    global _callers_mb
+    _callers_mb = resident_mb(None)
+
+
+def own_mb() -> int:
+    return resident_mb(None) - _callers_mb
+
+
 def family_mb() -> int:
     """The memory of this process and of all that it started."""
-    return resident_mb(None) + sum(resident_mb(child.pid) for child in psutil.Process().children(recursive=True))
+    return own_mb() + sum(resident_mb(child.pid) for child in psutil.Process().children(recursive=True))
 
 
 @contextmanager
 def limited(megabytes: int | None) -> Iterator[None]:
     """Raise an error in the main thread as soon as `family_mb` passes the limit, if there is one."""
-    if megabytes is None:
+    if megabytes is None or threading.current_thread() is not threading.main_thread():
         yield
         return
     over = threading.Event()

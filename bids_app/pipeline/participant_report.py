@@ -10,8 +10,7 @@ from bids_app.dataset.bundles import Bundle
 from bids_app.dataset.catalogue import CATALOGUE
 from bids_app.dataset.files import read_sidecar
 from bids_app.dataset.records import Record, intact
-from bids_app.dataset.tables import read_own
-from bids_app.pipeline.imported import read_matrix
+from bids_app.dataset.tables import read_matrix, read_own
 from bids_app.pipeline.ledger import MODELS
 from bids_app.report import methods
 from bids_app.report.html import render

@@ -11,7 +11,7 @@ from bids_app.dataset.files import read_sidecar
 from bids_app.dataset.outputs import Outputs
 from bids_app.dataset.records import Record
 from bids_app.dataset.scans import Scan
-from bids_app.dataset.tables import read_own
+from bids_app.dataset.tables import read_matrix, read_own
 from bids_app.errors import BrainsageError, CannotWriteError, DataError, UsageError
 from bids_app.pipeline import imported, origins
 from bids_app.pipeline.ledger import Ledger
@@ -126,7 +126,7 @@ def _matrix(job: Job, series: dict[str, str], method: str, out: Outputs) -> None
     recipe, features = job.recipe, (series["atlas"], series["origin"])
     options: dict[str, Any] = {}
     if method in job.scan.files:
-        imported.write_matrix(*imported.read_matrix(job.scan.files[method]), method, *features, out)
+        imported.write_matrix(*read_matrix(job.scan.files[method]), method, *features, out)
         return
     if method == "bcen":
         from bids_app.pipeline.assets import choose_device

@@ -12,7 +12,7 @@ from typing import Any
 
 from bids_app.errors import BrainsageError
 from bids_app.pipeline.budget import THREAD_VARIABLES, Budget
-from bids_app.pipeline.memory import POLL_SECONDS, resident_mb
+from bids_app.pipeline.memory import POLL_SECONDS, own_mb, resident_mb
 
 
 class WorkerDied(BrainsageError):
@@ -119,7 +119,7 @@ class Pool:
     def largest_over_budget(self) -> Worker | None:
         """The busy worker that holds most, if the whole run holds more than it may."""
         used = {worker: worker.memory_mb() for worker in self.workers}
-        if resident_mb(None) + sum(used.values()) <= self.budget.memory_mb:
+        if own_mb() + sum(used.values()) <= self.budget.memory_mb:
             return None
         return max(used, key=lambda worker: (worker.busy, used[worker]))
 
