@@ -11,6 +11,7 @@ from bids_app.imaging.confounds import MOTION
 from bids_app.imaging.coregistration import coregister
 from bids_app.imaging.denoise import denoise, noise_map
 from bids_app.imaging.filters import coarsen, smooth
+from bids_app.imaging.functional import regional_series
 from bids_app.imaging.linear import rotation, translation
 from bids_app.imaging.motion import estimate_motion, framewise_displacement, motion_parameters
 from bids_app.imaging.resample import sample
@@ -130,3 +131,17 @@ def test_cleaning_removes_drift_and_nuisance_and_keeps_the_signal(name):
             0.01,
             None,
         )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_regional_series_are_means_after_smoothing_within_the_covered_brain(seed):
+    rng = np.random.default_rng(seed)
+    run, labels = rng.normal(100, 10, (5, 16, 18, 20)).astype(np.float32), rng.integers(1, 4, (16, 18, 20))
+    covered = np.zeros(labels.shape, bool)
+    covered[seed:12, 5:, 3:15] = rng.random(labels.shape)[seed:12, 5:, 3:15] < 0.8
+    weights = torch.tensor(labels.ravel() == np.arange(1, 4)[:, None]).float().to_sparse()
+    image, mask = Volume(torch.tensor(run), np.diag([2.0, 2, 2, 1])), torch.tensor(covered)
+    ((found, _),) = regional_series(image, mask, mask, [weights], 6)
+    share, *blurred = (ndimage.gaussian_filter(one * covered, 3 / 2.3548, mode="constant") for one in (1.0, *run))
+    expected = [[(one / share.clip(1e-9))[covered & (labels == n)].mean() for n in (1, 2, 3)] for one in blurred]
+    np.testing.assert_allclose(found, expected, rtol=1e-5)

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
+import torch
 
 from bids_app.dataset.features import read_confounds
-from bids_app.dataset.images import read_composite
 from bids_app.imaging.cleaning import STRATEGIES, clean
+from bids_app.pipeline.volumes import read_transform
 
 from studies import SHARED, dataset, people_table, planted_series, read, write
 
@@ -49,7 +50,9 @@ def test_composite_transforms_move_points_as_itk_does(tmp_path, direction, inver
     sitk.WriteTransform(transform, tmp_path / "a.h5")
     points, flip = rng.uniform(-30, 30, (20, 3)), np.array([-1, -1, 1])
     np.testing.assert_allclose(
-        read_composite(tmp_path / "a.h5")(points), [transform.TransformPoint(p * flip) * flip for p in points], atol=0.1
+        read_transform(tmp_path / "a.h5", torch.device("cpu"))(torch.tensor(points.T).float()).T,
+        [transform.TransformPoint(p * flip) * flip for p in points],
+        atol=1e-3,
     )
 
 

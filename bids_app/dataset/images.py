@@ -1,8 +1,7 @@
 """NIfTI files to arrays whose axes run right, anterior and superior, and back."""
 
-import warnings
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -165,17 +164,22 @@ def write_field(path: Path, displacement: Image) -> None:
     write_image(path, displacement.like(np.rint(displacement.data * 256) * (_LPS / 256)), np.float32, vector=True)
 
 
-def read_composite(path: Path) -> Callable[[np.ndarray], np.ndarray]:
-    """An ITK composite transform (.h5), as a function of (N, 3) RAS points."""
-    from nitransforms.manip import load
+def read_composite(path: Path) -> list[np.ndarray | Image]:
+    """An ITK composite transform (.h5): RAS affines and (3, X, Y, Z) displacements, in the order in which they act."""
+    from nitransforms.io.itk import ITKCompositeH5
 
     require_content(path)
     try:
-        with warnings.catch_warnings(action="ignore"):  # that an affine has no reference grid; points need none
-            chain = load(path, fmt="h5")
+        return [
+            Image.in_template(
+                np.ascontiguousarray(np.moveaxis(np.asarray(part.dataobj), 3, 0), np.float32), part.affine
+            )
+            if isinstance(part, nib.Nifti1Image)
+            else part.to_ras()
+            for part in reversed(ITKCompositeH5.from_filename(path))
+        ]
     except (OSError, KeyError, ValueError, TypeError) as error:
         raise DataError(f"{path.name} is not a readable ITK transform") from error
-    return lambda points: np.asarray(chain.map(points))
 
 
 def read_field(path: Path) -> Image:

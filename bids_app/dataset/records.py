@@ -3,7 +3,7 @@
 Steps form a tree by name ("preproc", "preproc/AAL", "preproc/AAL/bcen"). Redoing one discards those below it.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,7 @@ class Record:
         return {path: size for step in self.steps.values() for path, size in step["files"].items()}
 
     def save(self, out: Path) -> None:
-        write_json(record_path(out, self.participant, self.key), {"format": FORMAT, **asdict(self)})
+        write_json(record_path(out, self.participant, self.key), {"format": FORMAT, **vars(self)})
 
     def discard(self, out: Path, name: str = "") -> None:
         """Forget a step and those below it (all, by default), then remove their files."""

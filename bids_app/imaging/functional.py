@@ -12,7 +12,7 @@ from bids_app.imaging.filters import FWHM_PER_SIGMA, coarsen, smooth
 from bids_app.imaging.motion import chunks, estimate_motion, motion_parameters, typical_volume
 from bids_app.imaging.regions import SMALLEST_COVERAGE, coverage, regional_means
 from bids_app.imaging.resample import sample, sample_batch, to_unit_cube
-from bids_app.imaging.volume import Volume, transform_points
+from bids_app.imaging.volume import Volume, bounding_box, transform_points
 
 POOR_FIT = 0.15
 
@@ -89,13 +89,17 @@ def regional_series(
     run: Volume, covered: Tensor, brain: Tensor, atlases: list[Tensor], fwhm: float
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each atlas's sparse weights, the (T, regions) means after smoothing within `covered`, and the coverage."""
-    sigma = fwhm / FWHM_PER_SIGMA
-    share = smooth(run.like(covered.float()), sigma).data.clamp_(min=1e-6)
+    sigma, box = fwhm / FWHM_PER_SIGMA, bounding_box(run.like(covered))  # nothing outside the box counts
+    mask = run.like(covered).crop(box)
+    inside = mask.data
+    voxels = torch.arange(covered.numel(), device=covered.device).view_as(covered)[box].flatten()
+    cropped = [weights.index_select(1, voxels).coalesce() for weights in atlases]
+    share = smooth(mask.like(inside.float()), sigma).data.clamp_(min=1e-6)
     parts: list[list[Tensor]] = [[] for _ in atlases]
     for chunk in chunks(run.data):
-        blurred = smooth(run.like(run.data[chunk].to(covered.device) * covered), sigma).data.div_(share).flatten(1)
-        for found, weights in zip(parts, atlases, strict=True):
-            found.append(regional_means(blurred, weights, covered))
+        blurred = smooth(mask.like(run.data[chunk, *box].to(inside.device) * inside), sigma).data.div_(share).flatten(1)
+        for found, weights in zip(parts, cropped, strict=True):
+            found.append(regional_means(blurred, weights, inside))
     results = []
     for found, weights in zip(parts, atlases, strict=True):
         shares = coverage(weights, covered, brain | covered).cpu().numpy()

@@ -15,7 +15,7 @@ from bids_app.dataset.outputs import Outputs
 from bids_app.errors import DataError
 from bids_app.imaging.regions import LocatedTissues
 from bids_app.imaging.resample import paste, sample
-from bids_app.imaging.volume import Grid, Volume, bounding_box
+from bids_app.imaging.volume import Grid, Volume, bounding_box, transform_points
 from bids_app.pipeline.assets import as_volume, atlas_labels, template
 from bids_app.pipeline.imported import write_volumes
 from bids_app.report.slices import Montage
@@ -23,11 +23,18 @@ from bids_app.report.slices import Montage
 
 def read_transform(path: Path, device: torch.device) -> Callable[[Tensor], Tensor]:
     """A stored transform, as a function of (3, ...) points."""
-    if path.suffix != ".h5":
-        field = as_volume(read_field(path)).to(device)
-        return lambda points: points + sample(field, points, "border")
-    move = read_composite(path)
-    return lambda points: torch.from_numpy(move(points.flatten(1).T.cpu().numpy()).T).to(points).reshape(points.shape)
+    parts = read_composite(path) if path.suffix == ".h5" else [read_field(path)]
+    steps = [as_volume(part).to(device) if isinstance(part, Image) else part for part in parts]
+    outside = "zeros" if path.suffix == ".h5" else "border"  # our fields include their affine part
+
+    def move(points: Tensor) -> Tensor:
+        for step in steps:
+            points = (
+                points + sample(step, points, outside) if isinstance(step, Volume) else transform_points(step, points)
+            )
+        return points
+
+    return move
 
 
 class StoredTissues:
