@@ -171,9 +171,7 @@ def read_composite(path: Path) -> list[np.ndarray | Image]:
     require_content(path)
     try:
         return [
-            Image.in_template(
-                np.ascontiguousarray(np.moveaxis(np.asarray(part.dataobj), 3, 0), np.float32), part.affine
-            )
+            Image.in_template(np.asarray(part.dataobj).transpose(3, 0, 1, 2).astype(np.float32, "C"), part.affine)
             if isinstance(part, nib.Nifti1Image)
             else part.to_ras()
             for part in reversed(ITKCompositeH5.from_filename(path))
