@@ -88,6 +88,8 @@ def _apply_diagnosis(name: str, model: DiagnosisModel, cohort: Cohort, findings:
 
 
 def apply_model(bundle: Bundle, cohort: Cohort, calibrate_into: Path | None, findings: Findings) -> None:
+    for block in bundle.about["blocks"] if bundle.task == "brain-age" else ():
+        cohort.table(block["atlas"], block["origin"])  # other features are refused before seconds go into loading
     model = load_model(bundle)
     if isinstance(model, AgeModel):
         folder = calibrate_into / f"{bundle.name.removesuffix('calibrated')}-calibrated" if calibrate_into else None
