@@ -11,6 +11,7 @@ from bids_app.models import ridge
 from bids_app.models.contrasts import Contrast, change
 from bids_app.models.gaps import Gaps, conformal_width
 from bids_app.models.metrics import score
+from bids_app.models.recall import Recall
 from bids_app.models.validation import corrected_test, person_folds
 
 from studies import people_table
@@ -112,3 +113,19 @@ def test_change_is_a_slope_per_person():
         }
     )
     assert change(visits).to_numpy().tolist() == [["a", 3, 4, pytest.approx(2), pytest.approx(1)]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_scan_processed_again_is_recalled_and_its_next_visit_and_strangers_are_not(seed):
+    rng = np.random.default_rng(seed)
+    known, strangers = 10 + rng.standard_normal((200, 112)), 10 + rng.standard_normal((5000, 112))
+    recall, outputs = Recall.of([known], np.arange(200.0)), np.full(5000, -1.0)
+    assert recall.replace(known + 0.003 * rng.standard_normal(known.shape), outputs[:200]).all()
+    assert outputs[:200].tolist() == list(range(200))
+    assert not recall.replace(known + 0.2 * rng.standard_normal(known.shape), outputs[:200]).any()
+    assert not recall.replace(strangers, outputs).any()
+
+
+def test_features_that_vary_in_few_ways_are_recalled_only_when_equal():
+    known, strangers = (10 + np.linspace(0, 4, n)[:, None] * np.cos(np.arange(112)) for n in (21, 401))
+    assert Recall.of([known], np.zeros(21)).replace(strangers, np.zeros(401)).sum() == 21

@@ -23,6 +23,12 @@ def too_incomplete(matrices: np.ndarray, usual: np.ndarray) -> np.ndarray:
     return np.asarray(missing_regions(matrices)[:, usual].mean(1) > MOST_MISSING)
 
 
+def telling(plan: Plan) -> list[str]:
+    """The matrices by which a training scan is known: the first, and Pearson's, which rounding moves least."""
+    stored = [stored_as(method) for method in plan.methods]
+    return [name for name in dict.fromkeys([stored[0], "pearson"]) if name in stored]
+
+
 @dataclass(frozen=True)
 class DiagnosisModel:
     classes: tuple[str, ...]
@@ -43,7 +49,8 @@ class DiagnosisModel:
         """Probabilities; and which rows were trained on, and so got their out-of-fold ones."""
         matrices, probability = sample.features[self.stored[0]], self.classifier.probabilities(sample)
         probability[too_incomplete(matrices, self.usual)] = np.nan
-        return probability, self.recall.replace(matrices, probability)
+        recalled = [self.recall.replace(sample.features[name], probability) for name in telling(self.classifier.plan)]
+        return probability, np.any(recalled, axis=0)
 
     def flags(self, sample: Sample) -> dict[str, np.ndarray]:
         matrices, sites = sample.features[self.stored[0]], {site.casefold() for site in self.classifier.plan.sites}

@@ -150,7 +150,7 @@ def train_age(data: AgeData, volumes: Volumes, settings: Settings, fitter: Fitte
     first = held_out[names[0], "fold"][used]
     gaps = Gaps.fit(data.age[used], first, data.people[used])
     norms = Norms.fit(regressor, own.x[used], data.age[used] - gaps.mean_age)
-    model = AgeModel(names[0], blocks, network, regressor, gaps, norms, Recall.of(own.x[used], first))
+    model = AgeModel(names[0], blocks, network, regressor, gaps, norms, Recall.of([own.x[used]], first))
     for name in training.architecture:
         _describe(findings, name, model, data, own, held_out[name, "fold"], folds)
     return model

@@ -10,7 +10,7 @@ import pandas as pd
 from bids_app.dataset.people import label_key
 from bids_app.errors import DataError
 from bids_app.models.diagnosis import INNER_FOLDS, Plan
-from bids_app.models.diagnosis_model import DiagnosisModel, missing_regions, too_incomplete
+from bids_app.models.diagnosis_model import DiagnosisModel, missing_regions, telling, too_incomplete
 from bids_app.models.layout import Block
 from bids_app.models.metrics import score
 from bids_app.models.recall import Recall
@@ -161,7 +161,7 @@ def train_diagnosis(
     for one in [contest, *pairs] if training.paper_tables else []:
         diagnosis_paper(one, base, findings)
 
-    recall = Recall.of(matrices[labels >= 0], held_out[key][labels >= 0])
+    recall = Recall.of([sample.features[name][labels >= 0] for name in telling(plan)], held_out[key][labels >= 0])
     needs = (networks.atlas, networks.origin, tuple(networks.regions), usual, blocks if plan.volumes else [])
     model = DiagnosisModel(classes, *needs, classifier, recall)
     for name in training.architecture:
