@@ -56,6 +56,8 @@ def limited(megabytes: int | None) -> Iterator[None]:
             f"this run needs more than the {megabytes} MB of memory allowed (--mem-mb); allow more, or lower --nprocs"
         )
 
+    if family_mb() > megabytes:
+        refuse()
     before, watcher = signal.signal(signal.SIGABRT, refuse), threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
