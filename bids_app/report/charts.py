@@ -73,11 +73,13 @@ def bars(labels: Sequence[str], values: Sequence[float], title: str) -> bytes:
     axes = _axes(title)
     axes.barh(range(len(labels)), values, color=[RED if value > 0 else BLUE for value in values], tick_label=labels)
     axes.invert_yaxis()
+    axes.locator_params("x", nbins=4)  # long names leave little room
     return _svg(axes)
 
 
 def intervals(scores: pd.DataFrame, title: str) -> bytes:
     axes = _axes(title, size=(5.2, max(2.2, 0.6 + 0.22 * len(scores))))
+    scores = scores.round(6)  # or a perfect score's rounding errors would fill the axis
     axes.hlines(range(len(scores)), scores.ci_low, scores.ci_high, GREY)
     axes.scatter(scores.value, range(len(scores)), color=BLUE, zorder=3)
     axes.set_yticks(
