@@ -13,7 +13,7 @@ from bids_app.pipeline.budget import given_cores, given_memory_mb
 from bids_app.pipeline.progress import counted
 from bids_app.settings import Resources
 
-BASE_MB, COPIES = 550, 9  # a process with torch; copies of the features that one fit holds at its peak
+BASE_MB, COPIES = 650, 9  # a process with torch; copies of the features that one fit holds at its peak
 
 
 @dataclass(frozen=True)
