@@ -13,6 +13,7 @@ import SimpleITK as sitk
 import torch
 
 from bids_app.dataset.features import read_confounds
+from bids_app.errors import DataError
 from bids_app.imaging.cleaning import STRATEGIES, clean
 from bids_app.pipeline.volumes import read_transform
 
@@ -54,6 +55,12 @@ def test_composite_transforms_move_points_as_itk_does(tmp_path, direction, inver
         [transform.TransformPoint(p * flip) * flip for p in points],
         atol=1e-3,
     )
+
+
+def test_a_transform_that_is_not_composite_is_refused_and_not_taken_for_the_identity(tmp_path):
+    sitk.WriteTransform(sitk.AffineTransform(np.eye(3).ravel().tolist(), [9, 0, 0]), tmp_path / "a.h5")
+    with pytest.raises(DataError, match="a.h5 is not a composite"):
+        read_transform(tmp_path / "a.h5", torch.device("cpu"))
 
 
 def test_fmriprep_outputs_give_our_own_volumes_and_series(brainsage, imaged, tmp_path):

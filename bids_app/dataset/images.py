@@ -170,14 +170,17 @@ def read_composite(path: Path) -> list[np.ndarray | Image]:
 
     require_content(path)
     try:
-        return [
-            Image.in_template(np.asarray(part.dataobj).transpose(3, 0, 1, 2).astype(np.float32, "C"), part.affine)
-            if isinstance(part, nib.Nifti1Image)
-            else part.to_ras()
-            for part in reversed(ITKCompositeH5.from_filename(path))
-        ]
+        parts = ITKCompositeH5.from_filename(path)
     except (OSError, KeyError, ValueError, TypeError) as error:
         raise DataError(f"{path.name} is not a readable ITK transform") from error
+    if not parts:
+        raise DataError(f"{path.name} is not a composite ITK transform; use the file that fMRIPrep wrote")
+    return [
+        Image.in_template(np.asarray(part.dataobj).transpose(3, 0, 1, 2).astype(np.float32, "C"), part.affine)
+        if isinstance(part, nib.Nifti1Image)
+        else part.to_ras()
+        for part in reversed(parts)
+    ]
 
 
 def read_field(path: Path) -> Image:
